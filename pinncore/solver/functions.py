@@ -1,6 +1,6 @@
 """An unknown function as `fit` returns it: a weighted sum of fixed waves, with an error band."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -23,33 +23,16 @@ class Waves:
     phases: np.ndarray  # The same shape.
     chosen: np.ndarray  # (arguments, units): which of each argument's cosines each unit takes.
 
-    def cosines(self, columns: Sequence[Tensor], orders: Sequence[int]) -> Iterator[Tensor]:
-        """Each argument's cosines, or their derivatives: shape (points, cosines)."""
+    def __call__(self, columns: Sequence[Tensor], orders: Sequence[int] = ()) -> Tensor:
+        """Every unit, or this derivative of it, at each point: shape (points, units)."""
+        factors = []
         for i, column in enumerate(columns):
-            order, frequency = orders[i], column.new_tensor(self.frequencies[i])
+            order, frequency = orders[i] if orders else 0, column.new_tensor(self.frequencies[i])
             phase = column.new_tensor(self.phases[i] + order * np.pi / 2)
             cosines = torch.addr(phase, column, frequency).cos()
-            yield frequency**order * cosines if order else cosines
-
-    def __call__(self, columns: Sequence[Tensor]) -> Tensor:
-        """Every unit at each point: shape (points, units)."""
-        return self.units(self.cosines(columns, [0] * len(columns)))
-
-    def units(self, cosines: Iterable[Tensor]) -> Tensor:
-        """Multiply each unit's cosines together."""
-        pairs = zip(cosines, self.chosen, strict=True)
-        rows = (table.T[chosen] for table, chosen in pairs)  # Whole rows are quicker to pick.
-        return reduce(torch.mul, rows).T
-
-    def sum(self, weights: Tensor, cosines: Iterable[Tensor]) -> Tensor:
-        """The weighted sum of the units. Summing over one argument at a time is much quicker."""
-        first, *others = cosines
-        grid = weights.new_zeros([first.shape[1]] * len(self.chosen))
-        grid[tuple(torch.tensor(self.chosen))] = weights
-        total = torch.tensordot(first, grid, 1)
-        for table in others:
-            total = torch.einsum("nj...,nj->n...", total, table)
-        return total
+            table = frequency**order * cosines if order else cosines
+            factors.append(table.T[self.chosen[i]])  # Whole rows are quicker to pick.
+        return reduce(torch.mul, factors).T
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """After a joint fit: solve the completed problem to `tol`, and attach the functions and bands."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +13,7 @@ from pinncore.shapes import Shape
 from pinncore.solver.errors import ConvergenceError, IllPosedError
 from pinncore.solver.fit.data_terms import predict, value_term
 from pinncore.solver.fit.expansions import Expansion, plugged_in, visited
-from pinncore.solver.fit.guesses import Sought, UnknownFunction
+from pinncore.solver.fit.guesses import Sought
 from pinncore.solver.fit.joint import JointFit
 from pinncore.solver.fit.measurements import Measurements
 from pinncore.solver.fit.preparing import prepare, undetermined
@@ -35,39 +34,26 @@ WORK = 12.0  # For the final solve, in the units of `Budget`.
 MOST_ERROR = 0.05  # Of that solve, however noisy the data are.
 ANCHOR = 0.3  # The weight that keeps the final solve near the fit, where conditions are missing.
 UNSETTLED = 3  # A fit is refused if its last round moved it by more standard errors than this.
-SHRINK = 100  # The second try divides each function's guess by this.
+MOST_STARTS = 8
 FEEBLE = 0.05  # Of the size of the equation's coefficients, where they are largest.
 MARGIN = 0.03  # Of the range that an unknown visited, since that range is itself an estimate.
 
 
 def fit_jointly(sought: Sought, data: Measurements, asked: float | None, seed: int) -> Solution:
-    """From too large a guess a coefficient can overshoot through zero, so we may try twice."""
-
-    def start(sought: Sought) -> JointFit:
+    """A guess sets the scales of the loss, so we start again whenever its size proves far out."""
+    for starts_left in reversed(range(MOST_STARTS)):
         random, tol = Generator().manual_seed(seed), read_tol(asked, sought.problem)
-        return JointFit(sought, data, *prepare(sought, data, tol, random), random)
-
-    joint = start(sought)
-    trained = joint.run()
-    try:
-        return finish(joint, *trained, asked)
-    except (ConvergenceError, IllPosedError):
-        if any(each.centre.any() for each in joint.expansions):  # A guess of zero cannot shrink.
-            with suppress(ConvergenceError, IllPosedError):
-                joint = start(replace(sought, functions=list(map(shrunk, sought.functions))))
-                return finish(joint, *joint.run(), asked)
-        raise
+        joint = JointFit(sought, data, *prepare(sought, data, tol, random), random)
+        joint.run(may_give_up=starts_left > 0)
+        if not (starts_left and (factors := joint.misjudged())):
+            break
+        functions = [each.rescaled(factors.get(each.name, 1)) for each in sought.functions]
+        sought = replace(sought, functions=functions)
+    return finish(joint, asked)
 
 
-def shrunk(function: UnknownFunction) -> UnknownFunction:
-    def guess(**arguments: Tensor) -> Any:
-        return function.guess.function(**arguments) / SHRINK
-
-    return replace(function, guess=replace(function.guess, function=guess))
-
-
-def finish(joint: JointFit, inference: Inference, change: float, asked: float | None) -> Solution:
-    sought, data = joint.sought, joint.data
+def finish(joint: JointFit, asked: float | None) -> Solution:
+    sought, data, inference = joint.sought, joint.data, joint.inference
     tol = read_tol(asked, sought.problem)
     blocks = joint.blocks(inference.covariance(joint.choice, effort=80))
     check_determined(joint, inference)
@@ -98,7 +84,8 @@ def finish(joint: JointFit, inference: Inference, change: float, asked: float | 
     # The network may have followed the data by bending the equation, as a true solution cannot.
     columns = map(partial(predict, joint.model), data.targets, data.split(data.points))
     by_bending = data.unexplained(data.misfit(np.concatenate(list(columns))))
-    if change > UNSETTLED or data.unexplained(misfit) > 2 * by_bending + 0.01 + 3 * solution.error:
+    is_bent = data.unexplained(misfit) > 2 * by_bending + 0.01 + 3 * solution.error
+    if is_bent or joint.history[-1].change > UNSETTLED:
         raise ConvergenceError(
             "The fit had not settled on a true solution when it stopped. Check the equation, or "
             "try a closer guess, fewer unknown functions or a shorter record.",

@@ -41,23 +41,34 @@ class UnknownFunction:
         factors = [factor for recipe in self.recipes.values() for _, factor in recipe]
         return [d for d in (*self.arguments.values(), *factors) if isinstance(d, Derivative)]
 
+    def rescaled(self, factor: float) -> "UnknownFunction":
+        """The same function, with its guess multiplied by `factor`."""
+
+        def guess(**arguments: Tensor) -> Tensor:
+            return factor * self.guess(arguments, len(next(iter(arguments.values()))))[0]
+
+        return replace(self, guess=replace(self.guess, function=guess, constants={}))
+
     def tabulate(self, waves: Waves, known: Values) -> Values:
-        """The cosines of a function of the coordinates, which no step of training changes."""
+        """The units and their derivatives, as soon as all the arguments are known."""
         if not known.keys() >= set(self.arguments.values()):
             return {}
         columns = [known[each] for each in self.arguments.values()]
         orders = {each for recipe in self.recipes.values() for each, _ in recipe}
-        return {(self.key, each): torch.stack([*waves.cosines(columns, each)]) for each in orders}
+        return {
+            (self.key, each): waves(columns, each)
+            for each in orders
+            if (self.key, each) not in known
+        }
 
     def supply(self, waves: Waves, weights: Tensor, values: Values) -> dict[str, Any]:
         """The function and its derivatives, at the points that `values` describes."""
-        columns = [values[each] for each in self.arguments.values()]
+        tables = {**values, **self.tabulate(waves, values)}
 
         def partial_derivative(orders: Orders) -> Tensor:
-            cosines = values.get((self.key, orders), waves.cosines(columns, orders))
             if weights.requires_grad:  # Each point has its own copy of them, for the Jacobian.
-                return (waves.units(cosines) * weights).sum(dim=1)
-            return waves.sum(torch.atleast_2d(weights)[0], cosines)
+                return (tables[self.key, orders] * weights).sum(dim=1)
+            return tables[self.key, orders] @ torch.atleast_2d(weights)[0]
 
         return {
             name: sum(

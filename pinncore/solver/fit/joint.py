@@ -9,7 +9,6 @@ missing conditions. Both are chosen afresh in each round: see `smoothing`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +16,7 @@ from torch import Generator, Tensor
 
 from pinncore.least_squares import FIRST_DAMPING
 from pinncore.progress import progress
-from pinncore.solver.fit import preparing
+from pinncore.solver.fit import preparing, schedule
 from pinncore.solver.fit.data_terms import (
     MOST_CELLS,
     cells_of,
@@ -28,6 +27,7 @@ from pinncore.solver.fit.data_terms import (
 from pinncore.solver.fit.expansions import Expansion, arguments_at, expand, used_by, with_functions
 from pinncore.solver.fit.guesses import Sought
 from pinncore.solver.fit.measurements import Measurements
+from pinncore.solver.fit.schedule import FIRM, Standing
 from pinncore.solver.fit.smoothing import (
     FIRST_PRIOR,
     VAGUE,
@@ -46,21 +46,8 @@ from pinncore.solver.pinn.training import Budget, descend
 
 MOST_ROUNDS = 40
 WORK = 32.0  # In the units of `Budget`.
-# Penalty weights. From the first, the physics is firm enough to choose the smoothing by.
-FIRM, ENOUGH, STRICTEST = 1.0, 10.0, 300.0
-PATIENCE = 4  # Rounds at one penalty weight, before we settle for less than `ENOUGH`.
 KNOWN_TO = 3e-4  # The accuracy asked of a function where its value is given.
-SETTLED = 0.2  # In standard errors: a round that moves the answer less than this may be the last.
-
-
-class Standing(NamedTuple):
-    """How things stand before a round of training."""
-
-    penalty_weight: float
-    violation: float  # The norm of the physics' weighted residuals.
-    misfit: float  # As a fraction of the data's spread.
-    score: float  # Of generalised cross-validation: the misfit that new readings would have.
-    change: float  # In the last round, in standard errors.
+MISJUDGED = 4  # A guess is far out if the function turns out this many times larger or smaller.
 
 
 @dataclass
@@ -74,6 +61,8 @@ class JointFit:
     random: Generator
     expansions: list[Expansion] = field(default_factory=list)
     sizes: dict[str, float] = field(default_factory=dict)  # What we expect of each thing sought.
+    guessed: dict[str, float] = field(default_factory=dict)  # The size of each guess.
+    ceilings: dict[str, float] = field(default_factory=dict)  # The most that we would expect.
     errors: dict[str, np.ndarray] = field(default_factory=dict)  # Standard errors, by name.
     penalty_weight: float = 0.0
     roughness_weight: float = 0.3
@@ -81,6 +70,8 @@ class JointFit:
     freedom: float = 0.0  # The degrees of freedom that the fit has used up.
     choice: Choice = ()
     damping: float = FIRST_DAMPING
+    history: list[Standing] = field(default_factory=list)
+    inference: Inference = field(init=False)  # The latest.
     lengths: np.ndarray = field(init=False)  # Of the Jacobian's columns.
 
     def __post_init__(self) -> None:
@@ -199,9 +190,13 @@ class JointFit:
             self.model, [*readings, *self.roughness(2, weight)], 14, self.damping
         )
         self.refresh()
-        self.sizes = preparing.expected_sizes(
-            self.answer(), self.physics(), self.model, self.readouts(), self.random
+        balances = preparing.balancing_sizes(
+            self.physics(), self.model, self.readouts(), self.random
         )
+        for name, values in self.answer().items():
+            self.guessed[name] = rms(values)
+            self.ceilings[name] = max(rms(values), balances[name]) or 1.0
+            self.sizes[name] = rms(values) or self.ceilings[name]
         misfit = max(norm(self.model, readings), 0.03)
         self.noise = misfit / self.count**0.5
         residual = norm(self.model, self.batches(self.physics()))
@@ -272,41 +267,47 @@ class JointFit:
                 break
         self.model = replace(model, trained={})
 
-    def run(self) -> tuple[Inference, float]:
-        """Train until the answer settles. Return the last inference and the last round's change."""
+    def run(self, may_give_up: bool) -> None:
+        """Train until the answer settles, or perhaps only until a guess proves far out."""
         self.follow_the_data()
         preparing.check_scale_is_fixed(
             self.readouts(), self.physics(), self.known_values(), self.model, self.random
         )
-        budget = Budget(WORK)
-        history: list[Standing] = []
+        budget, history = Budget(WORK), self.history
         change, frozen = np.inf, True
         for _ in progress(range(MOST_ROUNDS), "fitting"):
             self.refresh()
             terms = [replace(t, weight=self.penalty_weight * t.weight) for t in self.physics()]
             physics = self.batches(terms)
             readings = self.batches(data_terms(self.data, self.cells, self.model))
-            history.append(now := self.take_stock(physics, readings, change))
-            # What is sought waits while the physics does the fit good by smoothing it, because a
-            # coefficient of a noisy derivative would shrink to nothing.
-            improving = len(history) < 3 or now.score < history[-2].score
-            factor = self.raise_the_weight(history)
-            frozen = len(history) == 1 or (frozen and improving and self.penalty_weight < FIRM / 2)
+            history.append(self.take_stock(physics, readings, change))
+            weight = schedule.next_weight(history, self.noise)
+            factor, self.penalty_weight = weight / self.penalty_weight, weight
+            self.damping /= factor**2  # It is relative to the physics' rows.
+            frozen = frozen and schedule.is_still_smoothing(history, weight)
             physics = [replace(each, scale=factor * each.scale) for each in physics]
             known = self.batches(self.known_values())
             settings = self.choice, self.roughness_weight
-            inference = self.infer(physics, readings, known)
+            self.inference = self.infer(physics, readings, known)
             steady = factor == 1 and settings == (self.choice, self.roughness_weight)
-            if self.is_finished(history, steady) or budget.left <= 0:
+            if schedule.is_finished(history, weight, self.setting.goal, steady) or budget.left <= 0:
                 break
             bends = self.roughness_penalty()
             batches = [*physics, *readings, *known, *bends, *self.batches(self.priors())]
             before = self.model
-            self.errors = self.standard_errors(inference.posterior(self.choice)[1])
+            self.errors = self.standard_errors(self.inference.posterior(self.choice)[1])
             self.train(batches, frozen)
             budget.spend(self.model, batches)
             change = self.change(before)
-        return inference, change
+            if may_give_up and self.misjudged():
+                break
+
+    def misjudged(self) -> dict[str, float]:
+        """For each function whose guess was far out: its size now, over that of the guess."""
+        found = self.answer()
+        names = [each.name for each in self.sought.functions if self.guessed[each.name]]
+        factors = {name: rms(found[name]) / self.guessed[name] for name in names}
+        return {name: f for name, f in factors.items() if f < 1 / MISJUDGED or f > MISJUDGED}
 
     def take_stock(self, physics: list[Batch], readings: list[Batch], change: float) -> Standing:
         """Measure the fit on fresh points, and revise the noise and the expected sizes."""
@@ -320,37 +321,9 @@ class JointFit:
             self.noise = max(misfit / spare**0.5, floor)
             for name, values in self.answer().items():
                 # The guess sets the size only until the data know better.
-                doubt = 3 * rms(self.errors[name]) if self.errors else np.inf
-                self.sizes[name] = max(rms(values), min(self.sizes[name], doubt))
+                doubt = 3 * rms(self.errors[name]) if self.errors else self.sizes[name]
+                self.sizes[name] = max(rms(values), min(doubt, self.ceilings[name]))
         return Standing(self.penalty_weight, violation, misfit, misfit * self.count / spare, change)
-
-    def raise_the_weight(self, history: list[Standing]) -> float:
-        """Raise it for as long as the network's own error does not drown the data."""
-        now, weight = history[-1], self.penalty_weight
-        if len(history) == 1 or (weight >= FIRM / 2 and now.change > 3 and waited(history) < 3):
-            return 1  # Long steps are easier while the weight is low.
-        if weight < FIRM:
-            raised = min(5 * weight, 2 * FIRM)
-        elif weight < ENOUGH:  # The misfit is no guide: a network that bends makes it small.
-            raised = 3 * weight if now.violation < 0.6 * now.score else weight
-        else:
-            harmless = (3 * now.violation) ** 2 < min(0.2 * now.misfit**2, 30 * self.noise**2)
-            raised = min(3 * weight, STRICTEST) if harmless else weight
-        self.penalty_weight = raised
-        self.damping *= (weight / raised) ** 2  # It is relative to the physics' rows.
-        return raised / weight
-
-    def is_finished(self, history: list[Standing], steady: bool) -> bool:
-        now = history[-1]
-        if now.penalty_weight < FIRM or now.penalty_weight < self.penalty_weight <= 3 * ENOUGH:
-            return False
-        if now.penalty_weight < ENOUGH and waited(history) < PATIENCE:
-            return False  # While the network may bend the equation, the bands are too wide.
-        residual, earlier = (each.violation / each.penalty_weight for each in (now, history[-2]))
-        converging = (
-            self.setting.goal < residual < 0.7 * earlier and now.violation > 0.3 * now.misfit
-        )
-        return not converging and now.change < SETTLED * (1 if steady else 0.3)
 
     def change(self, before: Model) -> float:
         """How far a round moved the answer, in standard errors. A trifle counts as none."""
@@ -362,11 +335,6 @@ class JointFit:
             old, new = (units @ each.scalars[key].numpy().ravel() for each in (before, self.model))
             changes.append(rms((new - old) / (self.errors[name] + 3e-3 * rms(new))))
         return max(changes)
-
-
-def waited(history: list[Standing]) -> int:
-    """The number of rounds at the present penalty weight."""
-    return sum(each.penalty_weight == history[-1].penalty_weight for each in history)
 
 
 def rms(values: np.ndarray) -> float:

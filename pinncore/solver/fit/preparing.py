@@ -125,22 +125,18 @@ def responses(term: Term, model: Model, random: Generator) -> tuple[Tensor, dict
     return r.nan_to_num(0, 0, 0), dict(zip(model.scalars, parts, strict=True))
 
 
-def expected_sizes(
-    guesses: dict[str, np.ndarray],
-    terms: Sequence[Term],
-    model: Model,
-    readouts: Readouts,
-    random: Generator,
+def balancing_sizes(
+    terms: Sequence[Term], model: Model, readouts: Readouts, random: Generator
 ) -> dict[str, float]:
-    """The size of each guess. For a guess of zero, the size at which it would balance the rest."""
-    sizes = {name: float(np.sqrt(np.mean(values**2))) for name, values in guesses.items()}
-    for name, key, _ in readouts:
-        for term in terms:
-            if not sizes[name]:
-                r, slopes = responses(term, model, random)
+    """The size at which each thing sought would balance the rest of the first term it is in."""
+    sizes = {name: 0.0 for name, _, _ in readouts}
+    for term in terms:
+        if not all(sizes.values()):
+            r, slopes = responses(term, model, random)
+            for name, key, _ in readouts:
                 felt = slopes[key][0].norm(dim=1)  # A function's first weight is its level.
-                sizes[name] = (r.norm(dim=1) / felt).nan_to_num(0, 0).max().item()
-    return {name: size or 1.0 for name, size in sizes.items()}
+                sizes[name] = sizes[name] or (r.norm(dim=1) / felt).nan_to_num(0, 0).max().item()
+    return sizes
 
 
 def check_scale_is_fixed(

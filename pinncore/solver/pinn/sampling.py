@@ -81,7 +81,7 @@ def survey(model: Model, term: Term, points: Tensor) -> tuple[Tensor, Tensor]:
     # must. It must not follow the solution, or a shock would fade from view, so we try the same
     # few states at every point.
     states = jet[:, : STATES * 2 : 2].split(1, dim=1)
-    tried = torch.stack([term.linearise(model, known, s.expand_as(jet))[1] for s in states])
+    tried = torch.stack([term.coefficients(model, known, s.expand_as(jet)) for s in states])
     strength = (tried * units).square().sum(dim=(2, 4)).sqrt().nanmedian(dim=0).values
     scale = (1 / strength).nan_to_num(0, 0, 0)
     residual = (scale * term.residuals(model, known, jet)).square().sum(dim=0)

@@ -92,6 +92,11 @@ class Term:
         flat = [each.reshape(*r.shape, -1) for each in by_scalars] or [r.new_zeros(*r.shape, 0)]
         return r.detach(), by_jet, torch.cat(flat, dim=2).permute(2, 0, 1)
 
+    def coefficients(self, model: Model, known: Values, jet: Tensor) -> Tensor:
+        """∂r/∂jet alone, which is quicker: the scalars count as known."""
+        known = {**each_point_its_own(model, jet.shape[1]), **known}
+        return self.linearise(replace(model, scalars={}), known, jet)[1]
+
     def at(self, model: Model, points: Tensor, jet: Tensor) -> tuple[Tensor, Tensor]:
         """The residuals and their coefficients at any points, for any jet."""
         return self.linearise(model, self.known(model, points), jet)[:2]
