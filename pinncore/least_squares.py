@@ -96,11 +96,13 @@ def levenberg_marquardt(
 
     for _ in range(steps):
         r, jacobian = linearise(weights)
-        solver = damped_solver(jacobian)
+        solver, before = damped_solver(jacobian), r.square().sum().item()
         for _ in range(RETRIES):
             change, loss, straight = follow_the_bend(residuals_after, r, jacobian, solver(damping))
-            if loss < (1 - LEAST_FALL) * r.square().sum():
+            if loss < (1 - LEAST_FALL) * before:
                 break
+            if loss <= (1 + LEAST_FALL) * before:  # Flat: a shorter step would do no better.
+                return
             damping *= 4
         else:
             return

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from pinncore.least_squares import FIRST_DAMPING
 from pinncore.progress import progress
 from pinncore.solver.fit import preparing, schedule
 from pinncore.solver.fit.data_terms import (
@@ -37,6 +36,7 @@ from pinncore.solver.fit.smoothing import (
     network_response,
     triangle,
 )
+from pinncore.solver.fit.spline_model import SplineModel
 from pinncore.solver.formula import Values
 from pinncore.solver.pinn.loss import Batch, linearisation, residual_vector
 from pinncore.solver.pinn.model import Model
@@ -69,7 +69,7 @@ class JointFit:
     noise: float = 0.0  # In one row of the data's terms.
     freedom: float = 0.0  # The degrees of freedom that the fit has used up.
     choice: Choice = ()
-    damping: float = FIRST_DAMPING
+    damping: float = field(init=False)
     history: list[Standing] = field(default_factory=list)
     inference: Inference = field(init=False)  # The latest.
     lengths: np.ndarray = field(init=False)  # Of the Jacobian's columns.
@@ -79,7 +79,7 @@ class JointFit:
         self.cells = [cells_of(points, most) for points in data.split(data.points)]
         self.count = sum(int(each.max()) + 1 for each in self.cells)
         self.samples = self.sought.problem.shape.sample(2000)
-        self.first_sizes = self.model.sizes
+        self.first_sizes, self.damping = self.model.sizes, self.setting.damping
         self.choice = FIRST_PRIOR * len(self.sought.functions)
 
     def physics(self, fixed: Values | None = None) -> list[Term]:
@@ -96,9 +96,17 @@ class JointFit:
         count = self.setting.density * len(self.model.network.weights)
         return draw(self.model, terms, int(count), self.random) if terms else []
 
+    def physics_batches(self, weight: float) -> list[Batch]:
+        equation, *others = [replace(t, weight=weight * t.weight) for t in self.physics()]
+        if isinstance(self.model, SplineModel):
+            equation = self.model.at_nodes(equation)
+        return self.batches([equation, *others])
+
     def roughness(self, order: int, weight: float) -> list[Batch]:
         count = 2 * len(self.model.network.weights) // (1 + len(self.model.unknowns))
-        return self.batches([roughness_term(self.model, self.samples[:count], order, weight)])
+        model = self.model
+        points = model.basis.nodes if isinstance(model, SplineModel) else self.samples[:count]
+        return self.batches([roughness_term(model, points, order, weight)])
 
     def roughness_penalty(self) -> list[Batch]:
         """It stands in for missing conditions. Third derivatives suit a smooth field best."""
@@ -199,7 +207,7 @@ class JointFit:
             self.sizes[name] = rms(values) or self.ceilings[name]
         misfit = max(norm(self.model, readings), 0.03)
         self.noise = misfit / self.count**0.5
-        residual = norm(self.model, self.batches(self.physics()))
+        residual = norm(self.model, self.physics_batches(1))
         self.penalty_weight = float(
             np.clip(0.3 * misfit / (residual + 1e-300), self.setting.least_weight, FIRM)
         )
@@ -259,7 +267,7 @@ class JointFit:
             key: torch.tensor(each).view_as(shapes[key]) for key, each in self.by_key(units).items()
         }
         model, left = replace(self.model, trained={} if frozen else trained), np.inf
-        self.damping = min(3 * self.damping, FIRST_DAMPING)  # New points call for a little caution.
+        self.damping = min(3 * self.damping, self.setting.damping)  # New points call for caution.
         for _ in range(self.setting.steps):
             before = left
             model, left, self.damping = descend(model, batches, 1, self.damping)
@@ -277,8 +285,7 @@ class JointFit:
         change, frozen = np.inf, True
         for _ in progress(range(MOST_ROUNDS), "fitting"):
             self.refresh()
-            terms = [replace(t, weight=self.penalty_weight * t.weight) for t in self.physics()]
-            physics = self.batches(terms)
+            physics = self.physics_batches(self.penalty_weight)
             readings = self.batches(data_terms(self.data, self.cells, self.model))
             history.append(self.take_stock(physics, readings, change))
             weight = schedule.next_weight(history, self.noise)
@@ -301,6 +308,9 @@ class JointFit:
             change = self.change(before)
             if may_give_up and self.misjudged():
                 break
+            if isinstance(self.model, SplineModel) and weight >= FIRM / 2 and not frozen:
+                allowed = max(self.noise / 2, weight * self.setting.goal)
+                self.model = self.model.refined(physics[0].residuals(self.model), allowed)
 
     def misjudged(self) -> dict[str, float]:
         """For each function whose guess was far out: its size now, over that of the guess."""

@@ -7,12 +7,15 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from pinncore.least_squares import FIRST_DAMPING
 from pinncore.shapes import uniform
 from pinncore.solver.errors import IllPosedError
 from pinncore.solver.fit.data_terms import cells_of, data_terms
 from pinncore.solver.fit.expansions import arguments_at
 from pinncore.solver.fit.guesses import KnownValue, Sought, UnknownFunction
 from pinncore.solver.fit.measurements import Measurements
+from pinncore.solver.fit.spline_model import SplineModel, make_basis
+from pinncore.solver.fit.splines import element_edges
 from pinncore.solver.formula import Formula
 from pinncore.solver.pinn import posedness
 from pinncore.solver.pinn.model import Model
@@ -37,6 +40,7 @@ class Setting:
     steps: int  # Of training in one round, at most.
     density: float  # Collocation points for each weight.
     goal: float  # A residual that is small enough, however clean the data are.
+    damping: float = FIRST_DAMPING  # The most with which a round starts.
 
 
 def rough_model(sought: Sought, data: Measurements, random: Generator) -> tuple[Model, list[Term]]:
@@ -80,12 +84,10 @@ def prepare(
     model, terms = rough_model(sought, data, random)
     complete = has_all_conditions(sought, model, terms[0], random)
     if len(problem.domain) == 1 and not problem.periodic:
-        # One wide layer of evenly spaced steps can follow as many swings as the data can show.
-        units = int(np.clip(len(np.unique(data.points)) / 1.5, 40, 120))
-        model = model.with_layers([units], random)
-        first = model.network.layers[0]
-        first[:, 0], first[:, 1] = units / 4, units / 4 * torch.linspace(-1.1, 1.1, units)
-        return Setting(terms, [], complete, 1e-3, 10, 3, 1e-6), model
+        elements = np.clip(len(np.unique(data.points)), 30, min(160, 320 // unknowns))
+        order = max(order for (order,) in problem.orders.values())
+        model = SplineModel.flat(model, make_basis(element_edges(problem, data, elements), order))
+        return Setting(terms, [], complete, 1e-3, 10, 3, 1e-6, 1e-9), model
     sized, (model, terms, found) = model, enriched(problem, model, terms, random)
     model = replace(model, offsets=sized.offsets, sizes=sized.sizes, network=Network(sines=True))
     if len(problem.domain) + unknowns <= 3:

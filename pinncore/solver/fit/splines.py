@@ -36,6 +36,16 @@ def rough_sizes(problem: Problem, data: Measurements) -> tuple[dict[str, float],
     return {name: levels.get(name, sizes[name]) for name in sizes}, sizes
 
 
+def element_edges(problem: Problem, data: Measurements, elements: int) -> np.ndarray:
+    """Half of the elements are spread evenly, and half go where the measurements are."""
+    ((low, high),) = problem.domain.values()
+    marks = np.union1d(data.points, [low, high])
+    share = ((marks - low) / (high - low) + np.linspace(0, 1, len(marks))) / 2
+    # Regular nodes would mistake a fast wave for a slow one, so the edges are jittered.
+    jitter = np.pad(np.random.default_rng(0).uniform(-0.15, 0.15, elements - 1), 1)
+    return np.interp((np.arange(elements + 1) + jitter) / elements, share, marks)
+
+
 class Splines:
     """Piecewise polynomials, each with as many continuous derivatives as the equation needs.
 
@@ -44,15 +54,9 @@ class Splines:
     """
 
     def __init__(self, problem: Problem, data: Measurements, elements: int) -> None:
-        ((low, high),) = problem.domain.values()
         data = data.thinned(MOST_READINGS)
         self.problem, self.data = problem, data
-        # Half of the elements are spread evenly, and half go where the measurements are.
-        marks = np.union1d(data.points, [low, high])
-        share = ((marks - low) / (high - low) + np.linspace(0, 1, len(marks))) / 2
-        # Regular nodes would mistake a fast wave for a slow one, so the edges are jittered.
-        jitter = np.pad(np.random.default_rng(0).uniform(-0.15, 0.15, elements - 1), 1)
-        edges = np.interp((np.arange(elements + 1) + jitter) / elements, share, marks)
+        edges = element_edges(problem, data, elements)
         (gauss, shares), widths = np.polynomial.legendre.leggauss(NODES), np.diff(edges)
         self.nodes = (edges[:-1, None] + (gauss + 1) / 2 * widths[:, None]).ravel()
         self.quadrature = np.outer(widths, shares / 2).ravel()  # The nodes' weights in an integral.

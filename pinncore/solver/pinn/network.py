@@ -55,8 +55,10 @@ class Network:
     @np.errstate(all="ignore")  # A step that overflows has an infinite loss, and is refused.
     def __call__(self, inputs: Tensor, indices: Sequence[Orders]) -> Tensor:
         """The jet of the outputs."""
-        *_, last = self.hidden(points_last(inputs), indices)
-        return torch.from_numpy(weighted_sums(self.layers[-1], last.jet)).mT
+        h = points_last(inputs)
+        for layer in self.hidden(h, indices):
+            h = layer.jet
+        return torch.from_numpy(weighted_sums(self.layers[-1], h)).mT
 
     @np.errstate(all="ignore")
     def jacobian(
