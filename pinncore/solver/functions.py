@@ -32,7 +32,7 @@ class Waves:
             cosines = torch.addr(phase, column, frequency).cos()
             table = frequency**order * cosines if order else cosines
             factors.append(table.T[self.chosen[i]])  # Whole rows are quicker to pick.
-        return reduce(torch.mul, factors).T
+        return reduce(torch.mul, factors).mT
 
 
 @dataclass(frozen=True, eq=False)

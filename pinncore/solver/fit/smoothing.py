@@ -23,11 +23,11 @@ COSINES = {1: 64, 2: 24, 3: 12}  # For each argument.
 STRAIGHT = 0.05  # The frequency of the sine that stands for a straight line.
 VAGUE = 10  # A constant or a straight line's prior is this many times its expected size.
 # The priors are Matérn's. One is three indices: of its roughness, its length and its amplitude.
-SMOOTHNESS = (1.5, 3, 10)
+SMOOTHNESS = (0.5, 1.5, 3, 10)
 LENGTHS = 2.0 ** np.arange(-4, 3)  # In half-widths of the domain.
 AMPLITUDES = 2.0 ** np.arange(-14, 6)  # As fractions of the function's size.
-FIRST_PRIOR = (1, 4, 12)
-UNLIKELY = 7  # We leave out a prior whose −2 log likelihood is this far above the best.
+FIRST_PRIOR = (2, 4, 12)
+UNLIKELY = 4  # We leave out a prior whose −2 log likelihood is this far above the best.
 
 Choice = tuple[int, ...]
 
@@ -134,7 +134,7 @@ class Inference:
 
         # Where the data cannot choose, a larger amplitude is the honest one, up to a few sizes.
         amplitudes = AMPLITUDES[list(choice[2::3])]
-        belief = float(np.sum((amplitudes / 4) ** 2 - 2 * np.log(amplitudes)))
+        belief = float(np.sum((amplitudes / 4) ** 2 - np.log(amplitudes)))
         return of(self.data, self.known) - (of(self.known) if len(self.known) else 0) + belief
 
     def likely_priors(self, start: Choice, effort: int, margin: float = 0) -> dict[Choice, float]:
