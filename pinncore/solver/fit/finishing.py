@@ -55,6 +55,9 @@ def fit_jointly(sought: Sought, data: Measurements, asked: float | None, seed: i
 def finish(joint: JointFit, asked: float | None) -> Solution:
     sought, data, inference = joint.sought, joint.data, joint.inference
     tol = read_tol(asked, sought.problem)
+    # Splines can follow any solution, and where conditions are missing we do want an easy one.
+    if len(sought.problem.domain) > 1 and joint.setting.complete:
+        joint.remove_bias()
     blocks = joint.blocks(inference.covariance(joint.choice, effort=80))
     check_determined(joint, inference)
     check_not_vanished(joint, blocks)

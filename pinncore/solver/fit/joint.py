@@ -72,6 +72,7 @@ class JointFit:
     damping: float = field(init=False)
     history: list[Standing] = field(default_factory=list)
     inference: Inference = field(init=False)  # The latest.
+    centre: np.ndarray = field(init=False)  # The prior's mean, for every scalar.
     lengths: np.ndarray = field(init=False)  # Of the Jacobian's columns.
 
     def __post_init__(self) -> None:
@@ -218,7 +219,7 @@ class JointFit:
         weights = len(model.network.weights)
         now = model.weights[weights:].numpy()
         # A constant's prior is centred on its present value, so it only keeps the algebra finite.
-        centre = np.concatenate(
+        self.centre = centre = np.concatenate(
             [now[: len(self.sought.constants)], *(e.centre for e in self.expansions)]
         )
 
@@ -311,6 +312,16 @@ class JointFit:
             if isinstance(self.model, SplineModel) and weight >= FIRM / 2 and not frozen:
                 allowed = max(self.noise / 2, weight * self.setting.goal)
                 self.model = self.model.refined(physics[0].residuals(self.model), allowed)
+
+    def remove_bias(self) -> None:
+        """Move what is sought to the posterior's mean, and leave the network behind.
+
+        Training favours functions whose solution the network finds easy, such as a source that
+        vanishes at a corner. The posterior counts only the data and the prior.
+        """
+        mean = self.by_key(self.centre + self.inference.posterior(self.choice)[0])
+        scalars = {k: torch.tensor(mean[k]).view_as(v) for k, v in self.model.scalars.items()}
+        self.model = replace(self.model, scalars=scalars)
 
     def misjudged(self) -> dict[str, float]:
         """For each function whose guess was far out: its size now, over that of the guess."""
