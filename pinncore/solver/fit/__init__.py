@@ -12,7 +12,9 @@ Constants, with a true solution for each trial:
 
 Unknown functions and missing conditions, trained together with a network for the solution:
 
-    joint, schedule         the loss and the rounds of training, and when to tighten or stop
+    joint                   the loss
+    rounds, schedule        the training, and when it raises the penalty weight or stops
+    spline_model            the network, with one coordinate
     data_terms, expansions  the terms that the data add, and each function as a sum of waves
     smoothing               the priors, their likelihood, and the error bands
     preparing, finishing    what comes before the training, and after it

@@ -14,16 +14,19 @@ from pinncore.solver.errors import ConvergenceError, IllPosedError
 from pinncore.solver.fit.data_terms import predict, value_term
 from pinncore.solver.fit.expansions import Expansion, plugged_in, visited
 from pinncore.solver.fit.guesses import Sought
-from pinncore.solver.fit.joint import JointFit
 from pinncore.solver.fit.measurements import Measurements
-from pinncore.solver.fit.preparing import prepare, undetermined
+from pinncore.solver.fit.preparing import undetermined
 from pinncore.solver.fit.refusals import check_followed, with_readings
+from pinncore.solver.fit.rounds import JointFit, train_jointly
 from pinncore.solver.fit.shooting import Shooting, open_conditions, starting_curves
 from pinncore.solver.fit.smoothing import Inference
 from pinncore.solver.formula import Derivative
 from pinncore.solver.functions import FittedFunction
+from pinncore.solver.pinn.estimate import Assessment
 from pinncore.solver.pinn.joining import as_solution, total_error
+from pinncore.solver.pinn.model import Model
 from pinncore.solver.pinn.sampling import survey
+from pinncore.solver.pinn.terms import Term
 from pinncore.solver.pinn.training import Budget, train_until
 from pinncore.solver.problem import Domain
 from pinncore.solver.reading import read_tol
@@ -34,30 +37,14 @@ WORK = 12.0  # For the final solve, in the units of `Budget`.
 MOST_ERROR = 0.05  # Of that solve, however noisy the data are.
 ANCHOR = 0.3  # The weight that keeps the final solve near the fit, where conditions are missing.
 UNSETTLED = 3  # A fit is refused if its last round moved it by more standard errors than this.
-MOST_STARTS = 8
 FEEBLE = 0.05  # Of the size of the equation's coefficients, where they are largest.
 MARGIN = 0.03  # Of the range that an unknown visited, since that range is itself an estimate.
 
 
 def fit_jointly(sought: Sought, data: Measurements, asked: float | None, seed: int) -> Solution:
-    """A guess sets the scales of the loss, so we start again whenever its size proves far out."""
-    for starts_left in reversed(range(MOST_STARTS)):
-        random, tol = Generator().manual_seed(seed), read_tol(asked, sought.problem)
-        joint = JointFit(sought, data, *prepare(sought, data, tol, random), random)
-        joint.run(may_give_up=starts_left > 0)
-        if not (starts_left and (factors := joint.misjudged())):
-            break
-        functions = [each.rescaled(factors.get(each.name, 1)) for each in sought.functions]
-        sought = replace(sought, functions=functions)
-    return finish(joint, asked)
-
-
-def finish(joint: JointFit, asked: float | None) -> Solution:
-    sought, data, inference = joint.sought, joint.data, joint.inference
     tol = read_tol(asked, sought.problem)
-    # Splines can follow any solution, and where conditions are missing we do want an easy one.
-    if len(sought.problem.domain) > 1 and joint.setting.complete:
-        joint.remove_bias()
+    joint = train_jointly(sought, data, tol, seed)
+    inference = joint.inference
     blocks = joint.blocks(inference.covariance(joint.choice, effort=80))
     check_determined(joint, inference)
     check_not_vanished(joint, blocks)
@@ -72,7 +59,8 @@ def finish(joint: JointFit, asked: float | None) -> Solution:
         solution = by_collocation(joint, tol)
     else:  # Unless the user asks, the network need not be far more accurate than the readings.
         noise = 0 if asked else min(3 * joint.noise * joint.count**0.5, MOST_ERROR)
-        solution, tol = by_network(joint, max(tol, noise / 5)), max(tol, noise)
+        aim, tol = max(tol, noise / 5), max(tol, noise)
+        solution = by_network(joint, aim, tol)
     misfit = data.misfit(data.predicted_by(solution))
     solution = replace(solution, constants=constants, functions=functions, standard_errors=errors)
     solution = with_readings(solution, data, misfit)
@@ -88,7 +76,7 @@ def finish(joint: JointFit, asked: float | None) -> Solution:
     columns = map(partial(predict, joint.model), data.targets, data.split(data.points))
     by_bending = data.unexplained(data.misfit(np.concatenate(list(columns))))
     is_bent = data.unexplained(misfit) > 2 * by_bending + 0.01 + 3 * solution.error
-    if is_bent or joint.history[-1].change > UNSETTLED:
+    if is_bent or joint.change > UNSETTLED:
         raise ConvergenceError(
             "The fit had not settled on a true solution when it stopped. Check the equation, or "
             "try a closer guess, fewer unknown functions or a shorter record.",
@@ -199,7 +187,7 @@ def by_collocation(joint: JointFit, tol: float) -> Solution:
         ) from error
 
 
-def by_network(joint: JointFit, tol: float) -> Solution:
+def by_network(joint: JointFit, aim: float, tol: float) -> Solution:
     """Train on the physics alone. Its error is then the distance to a true solution nearby."""
     fixed = {each.function.key: joint.model.scalars[each.function.key] for each in joint.expansions}
     constants = {name: joint.model.scalars[name] for name in joint.sought.constants}
@@ -215,12 +203,19 @@ def by_network(joint: JointFit, tol: float) -> Solution:
                 ANCHOR / size / len(points) ** 0.5,
             )
             terms.append(value_term("the fit", target, points, model.value(target, points), weight))
-    budget = Budget(WORK)
+    result = improve(model, terms, aim, Budget(WORK), joint.random)
+    if total_error([result]) > tol and joint.budget.left > 0:
+        result = improve(result.model, terms, tol, joint.budget, joint.random)
+    return as_solution(joint.sought.problem, [result], joint.setting.notes)
+
+
+def improve(
+    model: Model, terms: list[Term], tol: float, budget: Budget, random: Generator
+) -> Assessment:
+    """Train, and widen the network each time that it stalls."""
     while True:
-        result = train_until(
-            model, terms, lambda a: total_error([a]) / tol, tol, budget, joint.random
-        )
+        result = train_until(model, terms, lambda a: total_error([a]) / tol, tol, budget, random)
         if total_error([result]) <= tol or budget.left <= 0 or result.is_ill_posed:
-            return as_solution(joint.sought.problem, [result], joint.setting.notes)
+            return result
         wider = [int(1.4 * width) for width in model.network.widths[1:-1]]
-        model = result.model.with_layers(wider, joint.random)
+        model = result.model.with_layers(wider, random)
