@@ -8,6 +8,7 @@ Constants, with a true solution for each trial:
     penalty, splines        a first estimate, from a curve that only roughly obeys the equation
     shooting                the final estimate, with one coordinate
     by_network              the same, with several
+    descent                 the least squares that both use
     uncertainty             standard errors, and constants that the data cannot tell apart
 
 Unknown functions and missing conditions, trained together with a network for the solution:

@@ -1,10 +1,10 @@
-"""The constants in a PDE with all its conditions: Gauss–Newton, with one solve for each step.
+"""The constants in a PDE with all its conditions: a descent, with one solve for each step.
 
 The linear solve that estimates a solution's error also gives its sensitivities to the constants.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,20 +12,20 @@ import torch
 from torch import Tensor
 
 from pinncore.solver.errors import ConvergenceError, IllPosedError
+from pinncore.solver.fit.descent import descend
 from pinncore.solver.fit.measurements import Measurements
 from pinncore.solver.fit.uncertainty import TINY, Estimate
 from pinncore.solver.formula import Derivative
 from pinncore.solver.pinn.correction import INHERITED, OWN, SENSITIVITIES
 from pinncore.solver.pinn.estimate import Assessment
 from pinncore.solver.pinn.joining import as_solution, piecewise, yardsticks
+from pinncore.solver.pinn.model import Model
 from pinncore.solver.pinn.solving import cover
 from pinncore.solver.problem import Problem
-from pinncore.solver.solution import Solution
-from pinncore.solver.wording import equalities
 
-MOST_SOLVES = 30
 ROUGH = 1e-2  # The tol while the constants are still far out.
-LONGEST_STEP = 4.0  # The largest factor by which a constant changes at once.
+STRIDE = 1.4  # The first step changes a constant by a factor of exp(STRIDE) at most.
+KNEE = 0.1  # Under this fraction of its starting value, a constant changes by equal amounts.
 CHUNK = 2000  # Measurements predicted at once.
 RESOLUTION = 3e-3  # About the relative error of the jacobian.
 UNSEEN = 1e-3  # A step leaves out any direction that the data see less well than this.
@@ -36,89 +36,87 @@ LAG_SHARE = 0.2  # The rest, for stopping short of the best constants.
 def fit_field(
     problem: Problem, data: Measurements, guess: Mapping[str, float], tol: float, seed: int
 ) -> Estimate:
-    """Find the constants, and gather what their standard errors need."""
-    which = np.array([problem.unknowns.index(each.unknown) for each in data.targets])[data.column]
-    solution, constants, jacobian = find_constants(problem, data, which, guess, tol, seed)
-    found = solution(**dict(zip(problem.coordinates, data.points.T, strict=True)))
-    table = np.array([found[name] for name in problem.unknowns])
-    misfit = data.misfit(table[which, np.arange(len(which))])
+    """Find the constants with rough solves and then with accurate ones."""
+    trials = Trials(problem, data, seed)
+    start = np.array([guess[name] for name in problem.guessed], dtype=float)
+    found = trials.descend(start, max(tol, ROUGH), 5 * ROUGH if tol < ROUGH else LAG_SHARE * tol)
+    if found.settled and tol < ROUGH:
+        found = trials.descend(found.parameters, tol, LAG_SHARE * tol)
     # We cannot see a constant whose whole effect is less than the network's error.
-    sizes = np.maximum(np.abs(constants), np.abs(list(guess.values())))
-    visible = np.abs(jacobian).max(axis=0) * sizes > solution.error * data.spread.min()
-    jacobian = np.where(visible, jacobian, 0) / data.sigma[:, None]
-    return Estimate(solution, constants, misfit, jacobian, RESOLUTION, settled=True)
+    effects = np.abs(found.jacobian * data.sigma[:, None]).max(axis=0)
+    sizes = np.maximum(np.abs(found.parameters), np.abs(start))
+    visible = effects * sizes > found.solution.error * data.spread.min()
+    misfit = data.misfit(data.predicted_by(found.solution))
+    return found._replace(misfit=misfit, jacobian=np.where(visible, found.jacobian, 0))
 
 
-def find_constants(
-    problem: Problem,
-    data: Measurements,
-    which: np.ndarray,
-    guess: Mapping[str, float],
-    tol: float,
-    seed: int,
-) -> tuple[Solution, np.ndarray, np.ndarray]:
-    """The solution that fits best, its constants, and ∂(prediction)/∂(constant) at the data.
+@dataclass
+class Trials:
+    """Each solve starts from the weights of the best one so far."""
 
-    `which` holds the index of the unknown that each value measures.
-    """
-    best = trial = aim = np.array([guess[name] for name in problem.guessed], dtype=float)
-    accuracy = max(tol, ROUGH)
-    kept: list[Assessment] = []  # The solution for the `best` constants.
-    to_beat = np.inf
-    for _ in range(MOST_SOLVES):
-        constants = dict(zip(problem.guessed, trial.tolist(), strict=True))
-        similar = kept[0].model if kept else None
-        try:
-            windows, notes = cover(problem, constants, SOLVE_SHARE * accuracy, {}, seed, similar)
-        except (ConvergenceError, IllPosedError):
-            if not kept:  # It is the problem or the guess that is at fault, and not our step.
-                raise
-            trial = (best + trial) / 2
-            continue
-        predictions, jacobian = predict(
-            problem, windows, torch.tensor(data.points), torch.tensor(which)
-        )
-        misfit = data.misfit(predictions)
-        if np.linalg.norm(misfit) > to_beat:  # The step went too far, so halve it.
-            trial = (best + trial) / 2
-            continue
-        best, kept = trial, windows
-        peaks = yardsticks(windows).numpy()[which]
-        leeway = 0.1 * accuracy * np.linalg.norm(peaks / data.sigma)  # Solves differ this much.
-        to_beat = np.linalg.norm(misfit) + leeway
+    problem: Problem
+    data: Measurements
+    seed: int
+    similar: Model | None = None
 
-        step = gauss_newton_step(misfit, jacobian / data.sigma[:, None])
-        # How far the step would move the predictions is an error that we have yet to remove.
-        lag = np.max(np.abs(jacobian @ step) / peaks.clip(min=TINY))
-        if lag <= LAG_SHARE * tol and accuracy == tol:
-            solution = as_solution(problem, windows, notes)
-            return replace(solution, error=solution.error + float(lag)), best + step, jacobian
-        if lag <= 5 * ROUGH and accuracy > tol:  # We are close, so solve properly from now on.
-            accuracy = tol
-            to_beat = np.inf  # A rough misfit is no standard for an accurate one.
-        last_aim, aim = aim, best + step
-        trial = restrained(best, aim, last_aim)
-    found = equalities(dict(zip(problem.guessed, best.tolist(), strict=True)), digits=4)
-    raise ConvergenceError(
-        f"The fit had not settled after {MOST_SOLVES} solves, at {found}. Try a closer guess.",
-        as_solution(problem, kept) if kept else None,
-    )
+    def solve(self, parameters: np.ndarray, tol: float) -> tuple[Estimate, np.ndarray, Model]:
+        """The trial, the size of the unknown that each value measures, and the first network."""
+        problem, data = self.problem, self.data
+        constants = dict(zip(problem.guessed, parameters.tolist(), strict=True))
+        windows, notes = cover(problem, constants, SOLVE_SHARE * tol, {}, self.seed, self.similar)
+        unknowns = torch.tensor([problem.unknowns.index(each.unknown) for each in data.targets])
+        which = unknowns[data.column]
+        predictions, jacobian = predict(problem, windows, torch.tensor(data.points), which)
+        solution, misfit = as_solution(problem, windows, notes), data.misfit(predictions)
+        jacobian = jacobian / data.sigma[:, None]
+        trial = Estimate(solution, parameters, misfit, jacobian, RESOLUTION, settled=False)
+        return trial, yardsticks(windows)[which].numpy().clip(min=TINY), windows[0].model
+
+    def descend(self, start: np.ndarray, tol: float, close: float) -> Estimate:
+        """Go downhill, until the next step would move no prediction by more than `close`.
+
+        A constant is knee × sinh z, and we descend in z. So it changes by a factor at each step,
+        which keeps a diffusivity positive, and yet a velocity can pass through zero.
+        """
+        data, knee = self.data, np.where(start, KNEE * np.abs(start), 1)
+        origin = np.arcsinh(start / knee)
+        path: list[Estimate] = []
+
+        def misfit(change: np.ndarray) -> np.ndarray:
+            try:
+                trial, peaks, model = self.solve(knee * np.sinh(origin + STRIDE * change), tol)
+            except (ConvergenceError, IllPosedError):
+                if not path:  # It is the problem or the guess that is at fault, and not our step.
+                    raise
+                return np.full(len(data), np.inf)
+            rise = np.linalg.norm(trial.misfit) - np.linalg.norm((path or [trial])[-1].misfit)
+            step = gauss_newton_step(trial.misfit, trial.jacobian)
+            # How far the step would move the predictions is an error that we have yet to remove.
+            lag = float(np.max(np.abs(trial.jacobian @ step) * data.sigma / peaks))
+            leeway = 0.1 * tol * np.linalg.norm(peaks / data.sigma)  # Solves differ this much.
+            if settled := lag <= close and rise <= leeway:
+                solution = replace(trial.solution, error=trial.solution.error + lag)
+                parameters = trial.parameters + step
+                trial = trial._replace(solution=solution, parameters=parameters, settled=True)
+            if settled or rise <= 0:
+                path.append(trial)
+                self.similar = model
+            if settled:
+                raise StopIteration
+            return trial.misfit / data.scale
+
+        def jacobian(change: np.ndarray) -> np.ndarray:
+            slopes = STRIDE * knee * np.cosh(origin + STRIDE * change)
+            return np.asarray(path[-1].jacobian * slopes / data.scale)
+
+        descend(misfit, jacobian, len(start))
+        return path[-1]
 
 
 def gauss_newton_step(misfit: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
     """The change in the constants that would cancel most of the misfit, if that were linear."""
     lengths = np.linalg.norm(jacobian, axis=0).clip(min=TINY)
     return np.linalg.lstsq(jacobian / lengths, -misfit, rcond=UNSEEN)[0] / lengths
-
-
-def restrained(now: np.ndarray, aim: np.ndarray, last_aim: np.ndarray) -> np.ndarray:
-    """Go at most `LONGEST_STEP` towards `aim`, unless two steps in a row agree about it to 20%.
-
-    So a velocity can change its sign, but one wild step cannot make a diffusivity negative.
-    """
-    low, high = np.sort([now / LONGEST_STEP, now * LONGEST_STEP], axis=0)
-    trusted = (now == 0) | (np.abs(aim - last_aim) < 0.2 * np.abs(aim))
-    return np.where(trusted, aim, aim.clip(low, high))
 
 
 def predict(

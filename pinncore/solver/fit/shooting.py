@@ -6,16 +6,15 @@ time at which a heater is switched on.
 """
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-import scipy
 from torch import Tensor
 
 from pinncore.solver.collocation import check_orders, find_answer
 from pinncore.solver.errors import ConvergenceError, IllPosedError
+from pinncore.solver.fit.descent import descend
 from pinncore.solver.fit.measurements import NOISY, Measurements
 from pinncore.solver.fit.uncertainty import Estimate, distance_to_go
 from pinncore.solver.formula import Derivative, Formula
@@ -23,7 +22,6 @@ from pinncore.solver.problem import Condition, Problem
 from pinncore.solver.solution import Solution
 from pinncore.solver.wording import derivative_name
 
-TRIALS = 40  # Of a descent, at most.
 PATIENCE = 10  # Steps allowed to a solution that is nowhere near the data.
 MOST_WORK = 3000  # In a start's first solve: about this many Newton steps.
 ROUNDING = 1e-12  # No solve is taken to be more accurate than this.
@@ -150,14 +148,7 @@ class Shooting:
             return matrix @ moves[free] / data.scale
 
         self.solve(start)  # If even this fails, the caller is told why.
-        with suppress(StopIteration):
-            scipy.optimize.least_squares(
-                lambda change: self.misfit(start + moves @ change) / data.scale,
-                np.zeros(len(free)),
-                jacobian,
-                ftol=None,
-                xtol=1e-10,
-                gtol=None,
-                max_nfev=TRIALS,
-            )
+        descend(
+            lambda change: self.misfit(start + moves @ change) / data.scale, jacobian, len(free)
+        )
         return path[-1]
