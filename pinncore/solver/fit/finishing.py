@@ -1,5 +1,6 @@
 """After a joint fit: solve the completed problem to `tol`, and attach the functions and bands."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from pinncore.solver.fit.data_terms import predict, value_term
 from pinncore.solver.fit.expansions import Expansion, plugged_in, visited
 from pinncore.solver.fit.guesses import Sought
 from pinncore.solver.fit.measurements import Measurements
-from pinncore.solver.fit.preparing import undetermined
+from pinncore.solver.fit.preparing import undetermined, without_forecast
 from pinncore.solver.fit.refusals import check_followed, with_readings
 from pinncore.solver.fit.rounds import JointFit, train_jointly
 from pinncore.solver.fit.shooting import Shooting, open_conditions, starting_curves
@@ -28,9 +29,9 @@ from pinncore.solver.pinn.model import Model
 from pinncore.solver.pinn.sampling import survey
 from pinncore.solver.pinn.terms import Term
 from pinncore.solver.pinn.training import Budget, train_until
-from pinncore.solver.problem import Domain
+from pinncore.solver.problem import Domain, Problem
 from pinncore.solver.reading import read_tol
-from pinncore.solver.solution import Solution
+from pinncore.solver.solution import Solution, in_chunks
 from pinncore.solver.wording import equalities, listed
 
 WORK = 12.0  # For the final solve, in the units of `Budget`.
@@ -43,7 +44,7 @@ MARGIN = 0.03  # Of the range that an unknown visited, since that range is itsel
 
 def fit_jointly(sought: Sought, data: Measurements, asked: float | None, seed: int) -> Solution:
     tol = read_tol(asked, sought.problem)
-    joint = train_jointly(sought, data, tol, seed)
+    joint = train_jointly(without_forecast(sought, data), data, tol, seed)
     inference = joint.inference
     blocks = joint.blocks(inference.covariance(joint.choice, effort=80))
     check_determined(joint, inference)
@@ -56,7 +57,8 @@ def fit_jointly(sought: Sought, data: Measurements, asked: float | None, seed: i
         errors[name] = replace(functions[name], weights=blocks[each.function.key])
 
     if len(sought.problem.domain) == 1:
-        solution = by_collocation(joint, tol)
+        solution = by_collocation(joint, sought.problem, tol)
+        solution = replace(solution, notes=(*solution.notes, *strays(joint, solution, functions)))
     else:  # Unless the user asks, the network need not be far more accurate than the readings.
         noise = 0 if asked else min(3 * joint.noise * joint.count**0.5, MOST_ERROR)
         aim, tol = max(tol, noise / 5), max(tol, noise)
@@ -157,9 +159,9 @@ def outline(shape: Shape, domain: Domain) -> Shape | None:
     return seen if seen and not shape.is_box and not seen.is_box else None
 
 
-def by_collocation(joint: JointFit, tol: float) -> Solution:
+def by_collocation(joint: JointFit, problem: Problem, tol: float) -> Solution:
     """With one coordinate, `solve` finishes: the network only lends it the open initial values."""
-    problem, model = joint.sought.problem, joint.model
+    model = joint.model
     plug = partial(plugged_in, expansions=joint.expansions, model=model)
     conditions = tuple(replace(each, value=plug(each.value)) for each in problem.conditions)
     guessed = tuple(joint.sought.constants)
@@ -185,6 +187,18 @@ def by_collocation(joint: JointFit, tol: float) -> Solution:
             "The equation has no solution with the functions that were found. If one must stay "
             "positive, as a conductivity must, fit its logarithm. Or try a closer guess."
         ) from error
+
+
+def strays(joint: JointFit, solution: Solution, found: dict[str, FittedFunction]) -> Iterator[str]:
+    """A note for each function that a forecast uses beyond the range that the data visited."""
+    (ends,) = solution.domain.values()
+    points = np.linspace(*ends, 2000)[:, None]
+    for function in joint.sought.functions:
+        for name, (low, high) in found[function.name].domain.items():
+            if isinstance(argument := function.arguments[name], Derivative):
+                values = in_chunks(points, solution.evaluator, argument)
+                if values.min() < low or values.max() > high:
+                    yield f"{name} goes beyond the data, and there {function.name} is a guess"
 
 
 def by_network(joint: JointFit, aim: float, tol: float) -> Solution:

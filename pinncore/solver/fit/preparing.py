@@ -8,7 +8,7 @@ import torch
 from torch import Generator, Tensor
 
 from pinncore.least_squares import FIRST_DAMPING
-from pinncore.shapes import uniform
+from pinncore.shapes import Box, uniform
 from pinncore.solver.errors import IllPosedError
 from pinncore.solver.fit.data_terms import cells_of, data_terms
 from pinncore.solver.fit.expansions import arguments_at
@@ -75,6 +75,19 @@ def has_all_conditions(sought: Sought, model: Model, equation: Term, random: Gen
     except IllPosedError:
         return False
     return True
+
+
+def without_forecast(sought: Sought, data: Measurements) -> Sought:
+    """End an initial value problem at its last reading, since nothing later bears on the fit."""
+    problem, (name, *others) = sought.problem, sought.problem.coordinates
+    if others or problem.periodic or any(name in f.arguments for f in sought.functions):
+        return sought
+    places = {each.where[name] for each in problem.conditions}
+    places |= {k.condition.where[name] for k in sought.known_values if name in k.condition.where}
+    low, last = problem.domain[name][0], float(data.points.max())
+    if len(places) > 1 or last <= low or max(places, default=low) > last:
+        return sought
+    return replace(sought, problem=replace(problem, shape=Box(**{name: (low, last)})))
 
 
 def prepare(
