@@ -21,8 +21,12 @@ PROBLEMS: dict[str, Callable[[int], Any]] = {
     "the same from clean data": lambda _: cases.rod(noise=0)._replace(goal=0.01),
     "a missing force F(x)": cases.stiffening_spring,
     "a force F(x), found together with a drag": cases.force_and_drag,
+    "the damping d(x) of a van der Pol oscillator": cases.van_der_pol,
+    "a rate k(c), read over four decades of time": cases.reaction,
+    "a source, with a thin boundary layer": cases.boundary_layer,
     "Laplace's equation with no conditions": cases.no_conditions,
-    "a source, from three thermometers": cases.heated_rod,
+    "a source, from three thermometers in one half": cases.heated_rod,
+    "a source, from five along the whole rod": cases.heated_to_its_ends,
     "a source on a plate with a hole": cases.plate_with_a_hole,
     "a Taylor–Green vortex's pressure, given at the centre": cases.vortex,
     "the vortex's pressure, given at a corner": partial(cases.vortex, gauge=0),
@@ -41,7 +45,10 @@ def uneven(x: np.ndarray) -> np.ndarray:
 BANDS: dict[str, tuple[Callable[[int], Any], int]] = {
     "a conductivity k(x)": (cases.rod, 100),
     "a missing force F(x)": (cases.stiffening_spring, 100),
-    "a conductivity with a kink and ripples": (partial(cases.rod, conductivity=uneven), 25),
+    "the damping d(x) of a van der Pol oscillator": (cases.van_der_pol, 100),
+    "a rate k(c)": (cases.reaction, 100),
+    "a conductivity with a jump": (partial(cases.rod, conductivity=lambda x: 1.0 + (x > 0.5)), 100),
+    "a conductivity with a kink and ripples": (partial(cases.rod, conductivity=uneven), 100),
 }
 
 
@@ -82,7 +89,8 @@ def accuracy(sets: int = SETS) -> str:
         spent, error, coverage = np.transpose([each[:3] for each in trials])
         covered = "" if np.isnan(coverage).any() else f"{coverage.mean():.0%}"
         errors = f"{np.median(error):.2%} ({error.max():.2%})"
-        rows.append([name, errors, f"{make(0).goal:.1%}", covered, duration(np.median(spent))])
+        goal = "" if np.isnan(make(0).goal) else f"{make(0).goal:.1%}"
+        rows.append([name, errors, goal, covered, duration(np.median(spent))])
         if "vortex" in name:
             notes.append(viscosity(name, trials))
     heading = (

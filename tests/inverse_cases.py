@@ -126,6 +126,52 @@ def stiffening_spring(seed=0, noise=0.01, count=100):
     return Case(arguments, "force", {"x": visited}, visited + visited**3, 0.05)
 
 
+def van_der_pol(seed=0):
+    """x″ + d(x) x′ + x = 0 with d = 2(x² − 1). It creeps, and then jumps between two readings."""
+    t, visited = np.linspace(0, 20, 120), np.linspace(-1.9, 1.9, 101)
+
+    def rate(_, y):
+        return y[1], 2 * (1 - y[0] ** 2) * y[1] - y[0]
+
+    x = solve_ivp(rate, (0, 20), [2, 0], t_eval=t, rtol=1e-10, atol=1e-12).y[0]
+    arguments = (
+        lambda x, x_t, x_tt, d: x_tt + d * x_t + x,
+        {"t": (0, 20)},
+        [],
+        {"t": t, "x": noisy(x, 0.02, seed)},
+        {"d": lambda x: 0.0},
+    )
+    return Case(arguments, "d", {"x": visited}, 2 * (visited**2 - 1), 0.05)
+
+
+def reaction(seed=0):
+    """c′ = −k(c) c with k = c, read at times that span four decades."""
+    t, visited = np.geomspace(0.01, 100, 50), np.linspace(0.02, 0.98, 101)
+    arguments = (
+        lambda c, c_t, k: c_t + k * c,
+        {"t": (0, 100)},
+        [{"t": 0, "c": 1}],
+        {"t": t, "c": noisy(1 / (1 + t), 0.005, seed)},
+        {"k": lambda c: 1.0},
+    )
+    return Case(arguments, "k", {"c": visited}, visited, 0.05)
+
+
+def boundary_layer(seed=0):
+    """u′ − εu″ = f(x), whose layer at x = 1 is far thinner than the gaps between the readings."""
+    x, line, epsilon = np.linspace(0, 1, 60), np.linspace(0, 1, 101), 0.003
+    u = x + (1 - np.cos(4 * x)) / 4 - (1 + (1 - np.cos(4)) / 4) * np.exp((x - 1) / epsilon)
+    arguments = (
+        lambda u_x, u_xx, f: u_x - epsilon * u_xx - f,
+        {"x": (0, 1)},
+        [{"x": 0, "u": 0}, {"x": 1, "u": 0}],
+        {"x": x, "u": noisy(u, 0.005, seed)},
+        {"f": lambda x: 1.0},
+    )
+    source = 1 + np.sin(4 * line) - 4 * epsilon * np.cos(4 * line)
+    return Case(arguments, "f", {"x": line}, source, 0.05)
+
+
 def no_conditions(seed=0):
     def exact(x, y):
         return np.exp(2 * x) * np.cos(2 * y) / 7
@@ -177,7 +223,26 @@ def heated_rod(seed=0):
         {"f": lambda x: 0.0},
     )
     line = np.linspace(0, 1, 101)
-    return Case(arguments, "f", {"x": line}, source(line), 0.3)
+    return Case(arguments, "f", {"x": line}, source(line), np.nan)
+
+
+def warming(x, t, places):
+    """The matrix from a source at evenly spaced `places` to heated_rod's u, by a sine series."""
+    k = PI * np.arange(1, 200)
+    modes = np.sin(np.outer(x, k)) * (1 - np.exp(-np.outer(t, k * k))) / k**2
+    return modes @ np.sin(np.outer(k, places)) * 2 / len(places)
+
+
+MIDPOINTS = (np.arange(1000) + 0.5) / 1000
+
+
+def heated_to_its_ends(seed=0, noise=0.003):
+    """The source does not vanish at the cold ends, so u has corners that a network finds hard."""
+    x, t = np.reshape(np.meshgrid([0.1, 0.3, 0.5, 0.7, 0.9], np.linspace(0.01, 0.3, 30)), (2, -1))
+    u = warming(x, t, MIDPOINTS) @ (5 + 6 * MIDPOINTS**2)
+    case, data = heated_rod(), {"x": x, "t": t, "u": noisy(u, noise, seed)}
+    arguments = *case.arguments[:3], data, {"f": lambda x: 0.0}
+    return Case(arguments, "f", case.where, 5 + 6 * case.where["x"] ** 2, 0.05)
 
 
 def pinv(seed=0):

@@ -2,6 +2,8 @@
 
 import pickle
 from functools import cache
+from itertools import product, starmap
+from operator import itemgetter
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -21,12 +23,63 @@ def fitted(name):
     return case, case.fit()
 
 
-@pytest.mark.parametrize("name", ["rod", "stiffening_spring", "heated_rod"])
+def is_narrow(case, sol):
+    band = sol.standard_errors[case.name](**case.where)
+    return np.median(band) < 0.1 * np.abs(case.truth).max()
+
+
+@pytest.mark.parametrize(
+    "name", ["rod", "stiffening_spring", "van_der_pol", "reaction", "boundary_layer"]
+)
 def test_a_function_is_found_and_its_band_covers_it(name):
-    case, sol = fitted(name)
-    assert case.error(sol) < case.goal
-    assert case.coverage(sol) > 0.8
-    assert np.median(sol.standard_errors[case.name](**case.where)) < 0.1 * np.abs(case.truth).max()
+    """One set of noise may be unlucky, so we judge five."""
+    fits = [(case, case.fit()) for case in map(getattr(cases, name), range(5))]
+    assert np.median([case.error(sol) for case, sol in fits]) < fits[0][0].goal
+    assert np.mean([case.coverage(sol) for case, sol in fits]) > 0.85
+    assert all(is_narrow(*each) for each in fits)
+
+
+def test_a_source_agrees_with_a_gaussian_process_on_the_exact_solution():
+    """Half of the rod has no thermometer, so even the exact method is 30% to 50% off the truth."""
+    case, sol = fitted("heated_rod")
+    data, places, line = case.arguments[3], cases.MIDPOINTS, case.where["x"]
+    response = cases.warming(data["x"], data["t"], places)
+
+    def posterior(length, amplitude):
+        def kernel(x):  # Matérn's, plus a vague straight line.
+            r = 5**0.5 * np.abs(x[:, None] - places) / length
+            trend = 1 + 4 * np.outer(x - 0.5, places - 0.5)
+            return amplitude**2 * (1 + r + r * r / 3) * np.exp(-r) + 80**2 * trend
+
+        covariance = response @ kernel(places) @ response.T + 0.003**2 * np.eye(len(response))
+        weights = np.linalg.solve(covariance, data["u"])
+        deviance = data["u"] @ weights + np.linalg.slogdet(covariance)[1]
+        return deviance, kernel(line) @ response.T @ weights
+
+    _, exact = min(starmap(posterior, product([0.2, 0.4, 0.8], [4, 8, 16])), key=itemgetter(0))
+    assert np.all(np.abs(case.found(sol) - exact) < sol.standard_errors["f"](x=line))
+    assert case.coverage(sol) > 0.8 and is_narrow(case, sol)
+
+
+def test_a_source_is_not_bent_to_suit_the_network():
+    case = cases.heated_to_its_ends(noise=0)
+    sol = case.fit()
+    assert case.error(sol) < 0.01 and case.coverage(sol) > 0.85
+
+
+def test_a_forecast_does_not_change_the_fit():
+    case, sol = fitted("stiffening_spring")
+    longer = pc.fit(case.arguments[0], {"t": (0, 60)}, *case.arguments[2:])
+    assert case.found(longer) == pytest.approx(case.found(sol))
+    assert longer.domain == {"t": (0, 60)} and not longer.notes
+
+
+def test_a_forecast_says_when_it_leaves_what_was_measured():
+    t = np.linspace(0, 4, 25)
+    data = {"t": t, "n": cases.noisy(1 / (1 + 19 * np.exp(-t)), 0.003, 0)}
+    sol = pc.fit(lambda n, n_t, g: n_t - g * n, {"t": (0, 10)}, [], data, {"g": lambda n: 0.5})
+    assert "n goes beyond the data" in str(sol)
+    assert sol(t=10)["n"] == pytest.approx(1, abs=0.1)
 
 
 def test_a_field_with_no_conditions():
@@ -65,9 +118,12 @@ def test_a_source_on_a_plate_with_a_hole():
     plt.close("all")
 
 
-def test_a_guess_that_is_several_times_too_large():
-    case = cases.rod(seed=1)
-    sol = pc.fit(*case.arguments[:4], {"k": lambda x: 4.0})
+@pytest.mark.parametrize("factor", [1e-4, 0.1, 4, 100, 1e4])
+@pytest.mark.parametrize("name", ["rod", "reaction"])
+def test_the_size_of_the_guess_does_not_matter(name, factor):
+    case = getattr(cases, name)(seed=1)
+    guess = {"rod": lambda x: factor, "reaction": lambda c: factor}[name]
+    sol = pc.fit(*case.arguments[:4], {"k": guess})
     assert case.error(sol) < case.goal and case.coverage(sol) > 0.8
 
 

@@ -6,6 +6,7 @@ cannot follow the equation, we can split an element in two without losing what i
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
@@ -17,6 +18,9 @@ from pinncore.solver.pinn.model import Model
 from pinncore.solver.pinn.network import Network
 from pinncore.solver.pinn.sampling import survey
 from pinncore.solver.pinn.terms import Term
+
+if TYPE_CHECKING:  # It is slow to load, and `solve` does not need it.
+    from scipy.interpolate import BSpline
 
 DEGREE = 5  # Of the equation's highest derivative, in one element.
 GAUSS, SHARES = np.polynomial.legendre.leggauss(3)  # An element's collocation points and weights.
@@ -31,7 +35,7 @@ class Basis:
     order: int  # The equation's.
     nodes: Tensor  # The collocation points, as a column.
     quadrature: np.ndarray  # The nodes' weights in a mean.
-    functions: "scipy.interpolate.BSpline"
+    functions: "BSpline"
 
 
 def make_basis(edges: np.ndarray, order: int) -> Basis:
@@ -50,9 +54,7 @@ def make_basis(edges: np.ndarray, order: int) -> Basis:
     return Basis(edges, order, torch.tensor(nodes)[:, None], quadrature, functions)
 
 
-def jet_of(
-    spline: "scipy.interpolate.BSpline", points: Tensor, indices: Sequence[Orders]
-) -> Tensor:
+def jet_of(spline: "BSpline", points: Tensor, indices: Sequence[Orders]) -> Tensor:
     return torch.from_numpy(np.stack([spline(points[:, 0].numpy(), order) for (order,) in indices]))
 
 
@@ -65,7 +67,8 @@ class SplineModel(Model):
         """It has the scales and the scalars of `model`, and weights of zero."""
         inputs, outputs = len(basis.functions.c), len(model.unknowns)
         network = Network(False, (inputs, outputs), model.sizes.new_zeros((inputs + 1) * outputs))
-        return cls(**vars(model) | {"network": network, "basis": basis})
+        fields: dict[str, Any] = {**vars(model), "network": network, "basis": basis}
+        return cls(**fields)
 
     def input_jet(self, points: Tensor, indices: Sequence[Orders]) -> Tensor:
         return jet_of(self.basis.functions, points, indices).mT.contiguous().mT  # Points last.
