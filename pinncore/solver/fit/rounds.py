@@ -12,16 +12,12 @@ from torch import Generator, Tensor
 
 from pinncore.progress import progress
 from pinncore.solver.fit import preparing, schedule
-from pinncore.solver.fit.data_terms import (
-    data_terms,
-)
+from pinncore.solver.fit.data_terms import data_terms
 from pinncore.solver.fit.guesses import Sought
 from pinncore.solver.fit.joint import JointLoss
 from pinncore.solver.fit.measurements import Measurements
 from pinncore.solver.fit.schedule import FIRM, SETTLED, Standing
-from pinncore.solver.fit.smoothing import (
-    Inference,
-)
+from pinncore.solver.fit.smoothing import Inference
 from pinncore.solver.fit.spline_model import SplineModel
 from pinncore.solver.pinn.loss import Batch, residual_vector
 from pinncore.solver.pinn.model import Model
@@ -62,10 +58,8 @@ class JointFit(JointLoss):
             self.damping /= factor**2  # It is relative to the physics' rows.
             physics = [replace(each, scale=factor * each.scale) for each in physics]
 
-            known, settings = (
-                self.batches(self.known_values()),
-                (self.choice, self.roughness_weight),
-            )
+            known = self.batches(self.known_values())
+            settings = self.choice, self.roughness_weight
             self.inference = self.infer(physics, readings, known)
             mean, covariance = self.inference.posterior(self.choice)
             self.errors = self.standard_errors(covariance)
@@ -135,9 +129,8 @@ class JointFit(JointLoss):
         moved = (self.model(self.samples) - old(self.samples)) / self.model.sizes
         # The solution's own standard error is about this fraction of its size.
         error = self.noise * max(self.freedom, 1) ** 0.5 + 2e-3
-        self.change = max(
-            rms(moved.numpy()) / error, self.distance(self.answer(old), self.answer())
-        )
+        shifted = self.distance(self.answer(old), self.answer())
+        self.change = max(rms(moved.numpy()) / error, shifted)
 
     @property
     def is_biased(self) -> bool:
