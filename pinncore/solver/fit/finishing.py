@@ -43,6 +43,7 @@ MARGIN = 0.03  # Of the range that an unknown visited, since that range is itsel
 
 
 def fit_jointly(sought: Sought, data: Measurements, asked: float | None, seed: int) -> Solution:
+    """Train, solve the completed problem, and refuse unless that solution follows the data."""
     tol = read_tol(asked, sought.problem)
     joint = train_jointly(without_forecast(sought, data), data, tol, seed)
     inference = joint.inference
@@ -58,7 +59,8 @@ def fit_jointly(sought: Sought, data: Measurements, asked: float | None, seed: i
 
     if len(sought.problem.domain) == 1:
         solution = by_collocation(joint, sought.problem, tol)
-        solution = replace(solution, notes=(*solution.notes, *strays(joint, solution, functions)))
+        notes = extrapolation_notes(joint, solution, functions)
+        solution = replace(solution, notes=(*solution.notes, *notes))
     else:  # Unless the user asks, the network need not be far more accurate than the readings.
         noise = 0 if asked else min(3 * joint.noise * joint.count**0.5, MOST_ERROR)
         aim, tol = max(tol, noise / 5), max(tol, noise)
@@ -189,7 +191,9 @@ def by_collocation(joint: JointFit, problem: Problem, tol: float) -> Solution:
         ) from error
 
 
-def strays(joint: JointFit, solution: Solution, found: dict[str, FittedFunction]) -> Iterator[str]:
+def extrapolation_notes(
+    joint: JointFit, solution: Solution, found: dict[str, FittedFunction]
+) -> Iterator[str]:
     """A note for each function that a forecast uses beyond the range that the data visited."""
     (ends,) = solution.domain.values()
     points = np.linspace(*ends, 2000)[:, None]

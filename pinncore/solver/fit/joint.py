@@ -14,12 +14,7 @@ import torch
 from torch import Generator
 
 from pinncore.solver.fit import preparing
-from pinncore.solver.fit.data_terms import (
-    MOST_CELLS,
-    cells_of,
-    roughness_term,
-    scalars_term,
-)
+from pinncore.solver.fit.data_terms import MOST_CELLS, cells_of, roughness_term, scalars_term
 from pinncore.solver.fit.expansions import Expansion, arguments_at, expand, used_by, with_functions
 from pinncore.solver.fit.guesses import Sought
 from pinncore.solver.fit.measurements import Measurements

@@ -100,7 +100,8 @@ def prepare(
         elements = np.clip(len(np.unique(data.points)), 30, min(160, 320 // unknowns))
         order = max(order for (order,) in problem.orders.values())
         model = SplineModel.flat(model, make_basis(element_edges(problem, data, elements), order))
-        return Setting(terms, [], complete, 1e-3, 10, 3, 1e-6, 1e-9), model
+        setting = Setting(terms, [], complete, least_weight=1e-3, steps=10, density=3, goal=1e-6)
+        return replace(setting, damping=1e-9), model  # The splines are linear in their weights.
     sized, (model, terms, found) = model, enriched(problem, model, terms, random)
     model = replace(model, offsets=sized.offsets, sizes=sized.sizes, network=Network(sines=True))
     if len(problem.domain) + unknowns <= 3:
@@ -108,9 +109,11 @@ def prepare(
     else:  # A larger problem has time for fewer steps, and a shallow network needs fewer.
         model = model.with_layers([32, 12 + 2 * unknowns], random)
         model.network.layers[0].mul_(torch.linspace(0.5, 2.5, 32)[:, None])  # Long waves and short.
-    return Setting(
-        terms, found.notes, complete, 0.1, 7, 3.5 if unknowns == 1 else 2.5, tol / 10
-    ), model
+    density, goal = 3.5 if unknowns == 1 else 2.5, tol / 10
+    setting = Setting(
+        terms, found.notes, complete, least_weight=0.1, steps=7, density=density, goal=goal
+    )
+    return setting, model
 
 
 def known_points(
